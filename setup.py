@@ -96,6 +96,7 @@ MODULES = (
     extension("pyramid_cli.texture._sampling", "kernels/sampling"),
     extension("pyramid_cli.codecs._chunks", "kernels/codecs"),
     extension("pyramid_cli.storage._runs", "kernels/storage"),
+    extension("pyramid_cli.storage._crc", "kernels/checksum"),
 )
 
 setup(
