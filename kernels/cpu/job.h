@@ -94,11 +94,19 @@ struct Recipe {
     Params along[3];  // as each axis sees them: the outside stands for more voxels once others are folded
 };
 
+// Where the voxels of an input's box lie in a file.
+struct File {
+    int descriptor;
+    i64 offset, plane, line;  // in bytes; `offset` is that of the first voxel
+};
+
 struct Job {
     Recipe recipe;
     Table tables[3];
     Span box[3];
     Array input, cells, result;
+    bool is_unread;  // If so, this is a halving, and `input` is only contiguous room for what lies in `file`.
+    File file;
 
     PYR_FN i64 lanes() const { return recipe.params.lanes; }
     PYR_FN i64 cell_pixel() const { return lanes() * size_of(recipe.cell); }

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "operations.h"
+#include "page_cache.h"
 #include "sets.h"
 
 namespace pyr {
@@ -35,18 +36,25 @@ class Reader {
 
     Job job(PyObject* fields) {
         Job job{};
-        PyObject *recipe, *tables[3], *box, *input, *cells, *result;
-        parsed(PyArg_ParseTuple(fields, "O(OOO)OOOO", &recipe, tables, tables + 1, tables + 2, &box, &input, &cells, &result));
+        PyObject *recipe, *tables[3], *box, *input, *cells, *result, *file = Py_None;
+        parsed(PyArg_ParseTuple(fields, "O(OOO)OOOO|O", &recipe, tables, tables + 1, tables + 2, &box, &input, &cells, &result, &file));
+        job.is_unread = file != Py_None;
         job.recipe = record<Recipe>(recipe);
         read_box(box, job.box);
         const Recipe& r = job.recipe;
         const bool voxels = r.reads == VOXELS;
-        job.input = array(input, PyBUF_STRIDED_RO, voxels ? r.source : r.reads, voxels ? 1 : r.parts, job.lanes());
+        const int access = job.is_unread ? PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE : PyBUF_STRIDED_RO;
+        job.input = array(input, access, voxels ? r.source : r.reads, voxels ? 1 : r.parts, job.lanes());
         job.cells = array(cells, PyBUF_STRIDED, r.cell, r.parts, job.lanes());
         job.result = array(result, PyBUF_STRIDED, r.result, 1, job.lanes());
         for (int axis : {Z, Y, X}) {
             job.tables[axis] = table(tables[axis], job.box[axis], r);
             require(!job.cells.data || job.cells.box[axis].holds(job.box[axis]), "The cells do not hold the box.");
+        }
+        if (job.is_unread) {
+            require(r.halving && voxels, "Only a halving of voxels reads a file.");
+            File& f = job.file;
+            parsed(PyArg_ParseTuple(file, "iLLL", &f.descriptor, &f.offset, &f.plane, &f.line));
         }
         return job;
     }
@@ -140,6 +148,9 @@ template <class Body> PyObject* guarded(Body body) {
     try {
         body();
     } catch (const Raised&) {
+        return nullptr;
+    } catch (const NotCached&) {
+        PyErr_SetNone(PyExc_BlockingIOError);
         return nullptr;
     } catch (const std::bad_alloc&) {
         return PyErr_NoMemory();
@@ -262,7 +273,7 @@ PyObject* instruction_sets(PyObject*, PyObject*) {
 }
 
 PyMethodDef methods[] = {
-    {"run", run, METH_VARARGS, "run(arena, set, jobs): run the jobs in order, without the GIL."},
+    {"run", run, METH_VARARGS, "run(arena, set, jobs): run the jobs in order, without the GIL. BlockingIOError if a file is not cached."},
     {"warp", run_warp, METH_VARARGS, "warp(arena, set, job, warp): fill the job's result, without the GIL."},
     {"move_points", move_points, METH_VARARGS, "move_points(link, points): take doubles of (point, axis) through a link."},
     {"run_piece", run_piece, METH_VARARGS, "run_piece(arena, set, job, folds, is_first, is_last): add some taps of a long filter."},

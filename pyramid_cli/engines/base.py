@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.errors import PyramidError
+from ..core.location import Location
 from ..core.packing import Packed, Packing
 from ..core.plan import Block
 from ..core.stage import Box, Stage, Step, box_within
@@ -24,13 +25,13 @@ class KernelError(PyramidError):
     """A kernel could not be compiled or loaded for the device. Another engine may do the job."""
 
 
-class DecodingError(Exception):
-    """The device could not decode a chunk."""
+class IntakeError(Exception):
+    """A worker could not take in its input by itself. The source can, or else says what is wrong."""
 
 
 ReadBox = Callable[[Box, NDArray[Any]], None]
-Pending = Packed | ReadBox
-"""An input that the worker takes in by itself: its compressed chunks, or a way to read any box of it."""
+Pending = Packed | ReadBox | Location
+"""An input that the worker takes in by itself: its chunks, a way to read any box of it, or its place."""
 
 
 class DeviceCodecs(NamedTuple):
@@ -76,7 +77,8 @@ class Worker(ABC):
     def run_block(self, block: Block, data: Any, pending: Pending | None, outputs: Sequence[Output]) -> None:
         """Fill the outputs from `data`, which holds `block.source`. Cells come from the last step.
 
-        Only an engine with codecs is given `pending`. `data` is then only room of the input's shape.
+        With `pending`, `data` is only room of the input's shape. Only an engine that `reads_files_for` the
+        first stage is given a `Location`, and only one with codecs anything else.
         """
 
     def close(self) -> None:  # noqa: B027
@@ -131,6 +133,10 @@ class Engine(ABC):
     def use_codecs(self, codecs: DeviceCodecs) -> None:
         """Call this before `start`."""
         self.codecs = codecs
+
+    def reads_files_for(self, stage: Stage) -> bool:
+        """Whether its workers take the input of a first stage as a `Location`, of contiguous rows."""
+        return False
 
     def textures_for(self, stage: Stage, find: Callable[[float | None], tuple[int, ...]]) -> Any | None:
         """What its workers take as the input of a first stage, if they can read a source's own textures.

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ..core.facts import Fact
 from ..core.frozen import Frozen
 from ..core.image import Image, Region
+from ..core.location import Location
 from ..core.options import Options
 from ..core.packing import Packed, Packing
 from .series import SeriesList
@@ -100,6 +101,10 @@ class Source(ABC):
 
     def view(self, region: Region) -> Any | None:
         """The region without a copy, if the image is an array in memory."""
+        return None
+
+    def locate(self, region: Region) -> Location | None:
+        """Where a region lies, if a local file holds its values as one plain array."""
         return None
 
     def linear_textures(self, border: float | None) -> tuple[int, ...]:

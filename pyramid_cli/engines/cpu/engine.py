@@ -8,17 +8,19 @@ import platform
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...core.errors import NotBuiltError, UsageError
 from ...core.frozen import replace
+from ...core.location import Location
 from ...core.long_taps import FOLD_BYTES
-from ...core.stage import Box, Step, box_shape, box_within
+from ...core.plan import Block
+from ...core.stage import Box, Stage, Step, box_shape, box_within
 from ...core.warp.stage import WarpStage
-from ..base import Engine, InPlaceWorker, Worker
+from ..base import Engine, InPlaceWorker, IntakeError, Output, Pending, Worker
 from . import tables
 from .sweeps import Sweep, sweeps
 
@@ -32,6 +34,14 @@ _MOST_TOGETHER = 3
 
 Link = tuple[Sweep, Step, Any]
 """A sweep, its boxes, and the array for its voxels if they are stored."""
+
+
+class _Unread(NamedTuple):
+    """An input that the kernels read by themselves."""
+
+    room: NDArray[Any]
+    file: tuple[int, int, int, int]
+    """As `File` in `kernels/cpu/job.h`."""
 
 
 class CpuEngine(Engine):
@@ -50,6 +60,10 @@ class CpuEngine(Engine):
                 f"PYRAMID_SIMD is {self.instruction_set!r}, but this machine runs only {', '.join(usable)}."
             )
 
+    def reads_files_for(self, stage: Stage) -> bool:
+        """A halving of slabs that stay in a core's cache, with their reading, is twice as fast."""
+        return hasattr(os, "RWF_NOWAIT") and not isinstance(stage, WarpStage) and sweeps(stage)[0].halves
+
     def describe(self) -> str:
         return f"{_processor()} ({self.instruction_set})"
 
@@ -65,6 +79,15 @@ class CpuWorker(InPlaceWorker):
 
     def reserve(self, nbytes: int) -> NDArray[np.uint8]:
         return self._buffer("block", nbytes)
+
+    def run_block(self, block: Block, data: Any, pending: Pending | None, outputs: Sequence[Output]) -> None:
+        if isinstance(pending, Location):
+            descriptor, offset, strides, _ = pending
+            data = _Unread(data, (descriptor, offset, strides.get("z", 0), strides.get("y", 0)))
+        try:
+            super().run_block(block, data, None, outputs)
+        except BlockingIOError:
+            raise IntakeError from None
 
     def run(self, steps: Sequence[Step], data: Any, results: Sequence[Any | None], cells: Any | None) -> None:
         count = next((k for k, step in enumerate(steps, 1) if step.stage.rounds), 0)
@@ -96,7 +119,8 @@ class CpuWorker(InPlaceWorker):
     ) -> None:
         """The same for steps that hand on cells."""
         chain = [link for step, result in zip(steps, results, strict=True) for link in _links(step, result)]
-        source: tuple[Any, ...] | None = (data, steps[0].source)
+        array, file = data if isinstance(data, _Unread) else (data, None)
+        source: tuple[Any, ...] | None = (array, steps[0].source)
         jobs: list[tuple[Any, ...]] = []
         turn = 0
         for k, (sweep, step, result) in enumerate(chain):
@@ -111,11 +135,11 @@ class CpuWorker(InPlaceWorker):
             if sweep.is_long:
                 self._run_long(sweep, step.box, (source, target, stored))
             for piece in () if sweep.is_long else sweep.pieces(step.box):
-                jobs.append((sweep.recipe, *piece, source, target, stored))
+                jobs.append((sweep.recipe, *piece, source, target, stored, file))
                 if target or k + 1 == len(chain):
                     _kernels.run(self._arena, self._set, jobs)
                     jobs = []
-            source = target
+            source, file = target, None
 
     def _run_long(self, sweep: Sweep, box: Box, arrays: tuple[Any, ...]) -> None:
         for taps, part, is_first, is_last in sweep.long_pieces(box):

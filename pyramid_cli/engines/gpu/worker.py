@@ -16,7 +16,7 @@ from ...core.errors import PyramidError
 from ...core.packing import Packed
 from ...core.plan import Block
 from ...core.stage import Box, box_shape
-from ..base import DecodingError, Output, Pending, ReadBox, Worker
+from ..base import IntakeError, Output, Pending, ReadBox, Worker
 from . import codecs, textures
 from .arguments import DeviceBlock
 from .compiler import start
@@ -105,10 +105,10 @@ class GpuWorker(Worker):
         with self._waiting():
             if pending is None:
                 check(cu.cuMemcpyHtoDAsync(source.address, data.ctypes.data, data.nbytes, self._stream))
-            elif not isinstance(pending, Packed):
+            elif callable(pending):
                 self._upload_slabs(pending, data, source)
-            elif not codecs.decode(self, pending, source):
-                raise DecodingError
+            elif not (isinstance(pending, Packed) and codecs.decode(self, pending, source)):
+                raise IntakeError
             made = [*zip(outputs, self._compute(block, source, outputs), strict=True)]
             codecs.encode(self, made)
             for output, place in made:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ...core.image import Image, Region
-from ...storage.file import InputFile, cut_short
+from ...core.location import Location
+from ...storage.file import InputFile, LocalFile, cut_short
 from ...storage.flat import SCRATCH, read_array, span_of
 from ..base import Shortfall, Source
 
@@ -77,5 +78,13 @@ class FlatSource(FileSource):
         return Shortfall(cause, axis, whole)
 
     def read(self, region: Region, out: NDArray[Any]) -> None:
-        offset = self.offset + sum(part.start * step for part, step in zip(region, self.strides, strict=True))
-        read_array(self.file, offset, self.strides, self.stored, out)
+        read_array(self.file, self._start(region), self.strides, self.stored, out)
+
+    def locate(self, region: Region) -> Location | None:
+        if not isinstance(self.file, LocalFile):
+            return None
+        strides = dict(zip(self.image.axes, self.strides, strict=True))
+        return Location(self.file.descriptor, self._start(region), strides, self.stored)
+
+    def _start(self, region: Region) -> int:
+        return self.offset + sum(part.start * step for part, step in zip(region, self.strides, strict=True))

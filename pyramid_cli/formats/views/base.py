@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ...core.frozen import replace
 from ...core.image import Image, Region, arrange
+from ...core.location import Location
 from ...core.packing import Packed, Packing
 from ..base import Source
 
@@ -70,6 +71,12 @@ class Renamed(View):
     def view(self, region: Region) -> Any | None:
         array = self.inner.view(self.inner_region(region, self.letters))
         return None if array is None else arrange(array, self.inner.image.axes, self.letters)
+
+    def locate(self, region: Region) -> Location | None:
+        if (found := self.inner.locate(self.inner_region(region, self.letters))) is None:
+            return None
+        names = zip(self.image.axes, self.letters, strict=True)
+        return found._replace(strides={ours: found.strides.get(inner, 0) for ours, inner in names})
 
     def packing(self) -> Packing | None:
         return self.inner.packing() if self.image.axes == self.letters == self.inner.image.axes else None

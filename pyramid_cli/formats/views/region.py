@@ -13,6 +13,7 @@ from ...core.borders import along, replaced
 from ...core.errors import UsageError
 from ...core.image import SPACE, Image, Region
 from ...core.limits import check_image
+from ...core.location import Location
 from ...core.options import Border, Options, PerAxis
 from ...core.vectors import region_of
 from ..base import Source
@@ -42,6 +43,10 @@ class Cropped(View):
     def view(self, region: Region) -> Any | None:
         region = self.shifted(region)
         return self.inner.view(region) if is_inside(region, self.inner.image.shape) else None
+
+    def locate(self, region: Region) -> Location | None:
+        region = self.shifted(region)
+        return self.inner.locate(region) if is_inside(region, self.inner.image.shape) else None
 
 
 def cropped(source: Source, options: Options, name: str) -> Source:

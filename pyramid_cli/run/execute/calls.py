@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.frozen import replace
+from ...core.location import Location
 from ...core.packing import Packed, Packing
 from ...core.plan import Block, Frames
 from ...core.stacking import can_stack_step, stacked_box, stacked_step
@@ -24,6 +25,8 @@ from .workspace import Workspace
 Apart = tuple[int, ...]
 """The frame axes along which each index has a call of its own."""
 _BOTH: Apart = (0, 1)
+_LONG_ROW = 1 << 14
+"""The bytes that are worth a read of their own."""
 
 
 class Calls:
@@ -85,6 +88,21 @@ class Calls:
 
         return [partial(read, [*_split(frames, _BOTH)]) for frames in _split(self._block.frames, self._apart)]
 
+    def locations(self, reader: Reader, data: NDArray[Any]) -> list[Location] | None:
+        """Where each frame lies. None unless its rows are as in `data`, and neighbours or long."""
+        width, lanes = data.shape[-2:]
+        pixel, found = lanes * data.itemsize, []
+        for frame in _split(self._block.frames, _BOTH):
+            place = reader.locate(frame, self._block.source)
+            if place is None or place.dtype != data.dtype or place.strides.get("x") != pixel:
+                return None
+            if lanes > 1 and place.strides[self._work.source.lane_axis] != data.itemsize:
+                return None
+            if place.strides.get("y") != width * pixel and width * pixel < _LONG_ROW:
+                return None
+            found.append(place)
+        return found
+
     def run(
         self, worker: Worker, data: Any, pending: Sequence[Pending] | None, outputs: Sequence[Output]
     ) -> list[dict[Frames, Packed]]:
@@ -93,11 +111,9 @@ class Calls:
         `data` may be the textures of one frame.
         """
         compressed: list[dict[Frames, Packed]] = [{} for _ in outputs]
-        apart = (
-            self._fewest([data, *(each.array for each in outputs)])
-            if self._workspace.in_place
-            else self._apart
-        )
+        apart = self._apart
+        if self._workspace.in_place:
+            apart = _BOTH if pending else self._fewest([data, *(each.array for each in outputs)])
         for number, frames in enumerate(_split(self._block.frames, apart)):
             block, steps = self._call(frames)
             shares = [

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ...core.finish import slab_of
 from ...core.image import SPACE, Image, Region, arrange
+from ...core.location import Location
 from ...core.normals import Normals
 from ...core.packing import Packed
 from ...core.plan import Frames
@@ -58,6 +59,10 @@ class Reader(ABC):
         """As `Source.read_packed`, for one frame."""
         return None
 
+    def locate(self, frames: Frames, box: Box) -> Location | None:
+        """As `Source.locate`, for one frame."""
+        return None
+
 
 class SourceReader(Reader):
     """The input of the first pass."""
@@ -73,6 +78,9 @@ class SourceReader(Reader):
 
     def read_packed(self, frames: Frames, box: Box, room: NDArray[Any]) -> Packed | None:
         return self._source.read_packed(self._placement.region(frames, box), room)
+
+    def locate(self, frames: Frames, box: Box) -> Location | None:
+        return self._source.locate(self._placement.region(frames, box))
 
 
 class NormalsReader(Reader):
