@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sys
+from pathlib import Path
 
-from .harness import Report
-from .volumes import GIB, MIB, Volume, flush, time_job, time_making
+from .harness import PYRAMID, Report
+from .volumes import GIB, MIB, Volume, flush, time_job, time_making, time_making_in_turn
 
 SUITES = ("cpu",)
 
@@ -29,12 +30,16 @@ def run(report: Report) -> None:
         with report.folder() as folder:
             source, result = volume.save(folder / "volume.tif"), folder / "result"
             flush(source)
-            scripts = {}
+            commands: dict[str, list[str | Path]] = {}
             for name, read in READS.items() if report.peer("tinybrain") else ():
-                command = [sys.executable, "-c", SCRIPT.format(read=read), source, result]
-                scripts[name] = time_making(result, command, 5)
+                commands[name] = [sys.executable, "-c", SCRIPT.format(read=read), source, result]
+                time_making(result, commands[name], 1)
                 volume.check_stacks("tinybrain", result, 1, steps=3)
-            ours = time_job("build --device cpu --no-sync --skip-base", source, result, 5)
+            command = [*PYRAMID, "build", "--device=cpu", "--no-sync", "--skip-base", source, "-o", result]
+            *theirs, ours = time_making_in_turn(
+                result, [*commands.values(), command], 2 if report.quick else 15
+            )
+            scripts = dict(zip(commands, theirs, strict=True))
             volume.check_stacks(work, result, 1)
             for name in READS:
                 peer = f"tifffile.{name} and tinybrain"

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from . import camera
-from .harness import PYRAMID, Report, Timing, cores
+from .harness import PYRAMID, Report, Timing, cores, on_cores
 from .volumes import GIB, delete, engines, flush, peak_mib, time_making
 
 SUITES = ("cpu", "gpu")
@@ -74,12 +74,8 @@ class _Contest:
             report.within(f"{work}, auto", ours, "the faster engine", best, at_most=1.1)
 
     def on_few_cores(self, work: str, source: Path) -> None:
-        usable = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, sorted(usable)[:FEW_CORES])
-        try:
+        with on_cores(FEW_CORES):
             (ours, size), (theirs, their_size) = self.ours(source, "gpu"), self.script(source)
-        finally:
-            os.sched_setaffinity(0, usable)
         self.report.faster(work, ours, "tensorstore", theirs, at_least=2.5)
         share = ours.cpu_seconds / theirs.cpu_seconds
         self.report.figure(f"{work}: processor time against tensorstore", share, "x", at_most=0.25)

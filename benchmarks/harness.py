@@ -67,6 +67,12 @@ class Timing:
     def of(cls, walls: Sequence[float], cpus: Sequence[float], peak_bytes: int | None = None) -> Timing:
         return cls(min(walls), statistics.median(walls), min(cpus), len(walls), peak_bytes)
 
+    @classmethod
+    def joined(cls, runs: Sequence[Timing]) -> Timing:
+        """From timings of one run each."""
+        peak = max(run.peak_bytes or 0 for run in runs)
+        return cls.of([run.seconds for run in runs], [run.cpu_seconds for run in runs], peak or None)
+
     def __str__(self) -> str:
         return f"{self.seconds * 1000:.4g} ms" if self.seconds < 1 else f"{self.seconds:.2f} s"
 
@@ -92,10 +98,7 @@ def time_call(
 def time_in_turn(*calls: Callable[[], object], repeat: int = 7) -> list[Timing]:
     """Time several functions in turns, so that a machine whose speed drifts treats them alike."""
     rounds = [[time_call(call, 1, warmup=0) for call in calls] for _ in range(1 + repeat)][1:]
-    return [
-        Timing.of([run.seconds for run in runs], [run.cpu_seconds for run in runs])
-        for runs in zip(*rounds, strict=True)
-    ]
+    return [Timing.joined(runs) for runs in zip(*rounds, strict=True)]
 
 
 def time_process(
@@ -278,6 +281,17 @@ class Report:
 def cores() -> int:
     """The number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def on_cores(count: int) -> Iterator[None]:
+    """Keep this process and its children to so many cores."""
+    usable = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(usable)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, usable)
 
 
 def hardware() -> dict[str, Any]:

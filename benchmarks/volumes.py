@@ -105,6 +105,12 @@ def time_making(result: Path, command: Sequence[str | Path], repeat: int = 2) ->
     return time_process(command, repeat, before=lambda: delete(result))
 
 
+def time_making_in_turn(result: Path, commands: Sequence[Sequence[str | Path]], repeat: int) -> list[Timing]:
+    """The same for several commands in turns, so that a machine whose speed drifts treats them alike."""
+    rounds = [[time_making(result, command, 1) for command in commands] for _ in range(repeat)]
+    return [Timing.joined(runs) for runs in zip(*rounds, strict=True)]
+
+
 def time_job(words: str, source: Path, result: Path, repeat: int = 2) -> Timing:
     return time_making(result, [*PYRAMID, *words.split(), source, "-o", result], repeat)
 
