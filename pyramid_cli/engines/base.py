@@ -89,6 +89,7 @@ class InPlaceWorker(Worker):
     """One that works on the arrays where they lie."""
 
     def run_block(self, block: Block, data: Any, pending: Pending | None, outputs: Sequence[Output]) -> None:
+        assert pending is None
         results = {id(each.step): each.array for each in outputs if not each.is_cells}
         if (base := block.base) and id(base) in results:
             self.run([base], data[box_within(base.source, block.source)], [results[id(base)]], None)

@@ -23,10 +23,12 @@ from ..formats.views.base import View, with_axes
 from ..run.budget import Claim, room_for
 from ..run.output import destination
 from ..run.source import input_name
+from ..system import machine
 from . import loading
 from .backend import Backend
 from .blocks import BYTES_A_READ
 from .chain import Chain
+from .choice import gpu_pays
 from .columns import Columns
 from .grid import gives_ids
 from .query import Query, WrongVolumeError, make_query
@@ -191,8 +193,7 @@ class SampleJob(contextlib.ExitStack):
         # Two batches were read ahead, so fewer means that these are all the points there are.
         few = sum(len(batch.numbers) for batch in self._first) if len(self._first) < 2 else math.inf
         sparse = [not self._mipmaps and few * BYTES_A_READ < each.level_bytes(0) for each in self._grids]
-        loaded = sum(each.level_bytes(0) for each, skip in zip(self._grids, sparse, strict=True) if not skip)
-        backend = loading.choose_backend(self._options, loaded + self._points.size)
+        backend = self._backend()
         self.device = backend.device
         table = (NpyTable if self._npy else CsvTable)(
             file, names, grid.image.dtype if whole else self._model.real
@@ -216,6 +217,17 @@ class SampleJob(contextlib.ExitStack):
                     progress(min(self._points.position(), self._points.size), self._points.size)
         table.finish()
         return count
+
+    def _backend(self) -> Backend:
+        """The first points tell how many the file holds. Of a pipe, only they count."""
+        options, points = self._options, self._points
+        count: float = sum(len(batch.numbers) for batch in self._first)
+        if points.size and count:
+            count *= max(points.size / points.position(), 1)
+        threads = options.threads or machine.usable_cores()
+        if options.device == "auto" and not gpu_pays(self._model, count, len(self._grids), threads):
+            options = replace(options, device="cpu")
+        return loading.choose_backend(options)
 
     def _load(self, backend: Backend, sparse: list[bool], folder: str | None) -> tuple[list[Chain], int]:
         """The chains, and the bytes that are left for a batch of points."""

@@ -58,8 +58,8 @@ def describe(source: Source, name: str, options: Options, mipmaps: bool) -> tupl
     return Grid(source.image, name, replace(options, nodata=None, border=border), mipmaps), source
 
 
-def choose_backend(options: Options, job_bytes: int | None, array: Any = None) -> Backend:
-    """Without `job_bytes`, `auto` takes any usable GPU. `array` is the input, if that is on a GPU."""
+def choose_backend(options: Options, array: Any = None) -> Backend:
+    """`auto` takes any usable GPU. `array` is the input, if that is on a GPU."""
     threads = options.threads or machine.usable_cores()
     device = options.device
     if array is not None:
@@ -69,7 +69,7 @@ def choose_backend(options: Options, job_bytes: int | None, array: Any = None) -
                 f"The array is on {home}, so it cannot be sampled on {device}. Move it there first."
             )
         device = home
-    engine, _ = choose_engine(device, 1 << 62 if job_bytes is None else job_bytes, options.memory)
+    engine, _ = choose_engine(device, None, options.memory)
     if engine.kind == "cpu":
         return Backend(threads)
     from .gpu import open_backend

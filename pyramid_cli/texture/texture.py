@@ -75,7 +75,7 @@ class Texture:
         array = loading.on_gpu(data)
         self._resident = array is not None
         data = os.fspath(data) if isinstance(data, os.PathLike) else array if self._resident else data
-        backend = loading.choose_backend(self._options, None, array)
+        backend = loading.choose_backend(self._options, array)
         with backend.current():
             source = loading.open_data(data, self._options)
             try:
@@ -120,7 +120,7 @@ class Texture:
         from .gpu.shared import SharedChain, context_device
 
         device = context_device(texture._options.device)
-        backend: Any = loading.choose_backend(replace(texture._options, device=device), None)
+        backend: Any = loading.choose_backend(replace(texture._options, device=device))
         with backend.current():
             texture._adopt(SharedChain(shared, shared.grid(texture._options), backend))
         return texture

@@ -21,6 +21,9 @@ class Hampered(CpuEngine):
     starts_slowly = True
     in_place = False
 
+    def reads_files_for(self, stage):
+        return False
+
     def on_start(self):
         pass
 

@@ -21,7 +21,7 @@ def chain_of(device, tmp_path):
 
     def make(data, room=None, **keywords):
         options = texture_options(device=device, **keywords)
-        source, backend = loading.open_data(data, options), loading.choose_backend(options, None)
+        source, backend = loading.open_data(data, options), loading.choose_backend(options)
         grid = Grid(source.image, "the test", options, mipmaps=True)
         with backend.current():
             if room:

@@ -35,5 +35,5 @@ def open_points(path: str, columns: Sequence[str] | None = None, decimal: str | 
             file.close()
             raise
     points.size = os.fstat(file.fileno()).st_size if file.seekable() else 0
-    points.position, points.close = file.tell, file.close
+    points.tell, points.close = file.tell, file.close
     return points

@@ -64,11 +64,15 @@ class Points(ABC):
     """Whether the format has no room for names, so that the place of a column must say what it is."""
     size = 0
     """Bytes in all, or 0 if that is not known."""
-    position: Callable[[], int]
+    tell: Callable[[], int]
     close: Callable[[], None]
 
     def __init__(self, name: str) -> None:
         self.name, self.units, self.notes = name, {}, []
+
+    def position(self) -> int:
+        """How many of the `size` bytes the batches so far stand for."""
+        return self.tell()
 
     @abstractmethod
     def batches(self) -> Iterator[Batch]:

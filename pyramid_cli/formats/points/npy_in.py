@@ -20,7 +20,7 @@ class NpyPoints(Points):
 
     def __init__(self, name: str, file: BinaryIO, columns: Sequence[str] | None, seekable: bool) -> None:
         super().__init__(name)
-        self._file = file
+        self._file, self._given = file, 0
         try:
             read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
             shape, by_columns, self._dtype = read(file)
@@ -63,6 +63,10 @@ class NpyPoints(Points):
             )
         return np.frombuffer(data, self._dtype)
 
+    def position(self) -> int:
+        """By the points, since columns are not read in the file's order."""
+        return -(-self.size * self._given // max(self._count, 1))
+
     def batches(self) -> Iterator[Batch]:
         step = max(1, min(_BATCH_BYTES // 8, _BATCH_BYTES // (self._stored * self._dtype.itemsize)))
         for first in range(0, self._count, step):
@@ -77,4 +81,5 @@ class NpyPoints(Points):
                     numbers[:, k] = rows[self._dtype.names[column]]
                 else:
                     numbers[:, k] = rows[column :: self._stored]
+            self._given += count
             yield Batch(numbers, np.arange(first, first + count))

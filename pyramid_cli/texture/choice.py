@@ -1,0 +1,18 @@
+"""Whether `pyramid sample` is faster with a GPU. Both engines read the same, so only the points count."""
+
+from __future__ import annotations
+
+from .query import Query
+
+# Seconds, as `python -m benchmarks engines` found them. They need only be right to a factor of two.
+_GPU_START = 1.2
+"""Starting CUDA and CuPy."""
+_GRADIENT, _LEVELS, _NEAREST, _LINEAR = 1000e-9, 600e-9, 200e-9, 40e-9
+"""For one core to answer a point in one volume."""
+
+
+def gpu_pays(model: Query, points: float, volumes: int, threads: int) -> bool:
+    """`model` is the query of some of the points."""
+    each = _NEAREST if model.nearest else _LINEAR
+    each = _GRADIENT if model.gradient else _LEVELS if model.uses_levels else each
+    return points * (volumes if model.chosen is None else 1) * each / threads > _GPU_START
