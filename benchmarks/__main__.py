@@ -33,7 +33,7 @@ def main() -> int:
     parser.add_argument("--json", type=Path, help="default: build/benchmarks/SUITE.json")
     parser.add_argument("--scratch", type=Path, help="the folder for large files")
     parser.add_argument("--quick", action="store_true", help="small inputs, to see that all works")
-    parser.add_argument("--gib", type=float, help="the size of the input of files_zarr")
+    parser.add_argument("--gib", type=float, help="the size of the input of files_zarr and files_rate")
     arguments = parser.parse_args()
 
     report = Report(arguments.suite, arguments.scratch, arguments.quick, arguments.gib)
