@@ -125,6 +125,8 @@ class Engine(ABC):
     """The size of input block that it runs best on."""
     most_workers: int | None = None
     """Beyond so many, workers only wait for each other. Further threads go to codecs."""
+    waiting_workers: int = 0
+    """So many workers wait for the device at a time, and leave their cores to others."""
     max_extent: tuple[int, int, int] | None = None
     """The largest input box along z, y and x."""
 

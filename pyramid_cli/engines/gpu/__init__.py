@@ -38,6 +38,7 @@ class GpuEngine(Engine):
             self.overhead += _CODEC_OVERHEAD
         if codecs.encodes:
             self.block_bytes *= _BATCH_BLOCKS
+            self.waiting_workers = 2
 
     def check(self) -> None:
         if obstacle := driver.obstacle(self.index):

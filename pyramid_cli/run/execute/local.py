@@ -68,8 +68,9 @@ class LocalExecutor(Executor):
         self.kind, self.device, self.arrays, self.reason = engine.kind, engine.device, engine.arrays, reason
         self._started = threading.Event()
         self._start_failure: Exception | None = None
-        self._workers = min(self._threads, engine.most_workers or self._threads)
         engine.use_codecs(device_codecs(self.job, engine, self.note))
+        workers = self.job.options.threads or self._threads + engine.waiting_workers
+        self._workers = min(workers, engine.most_workers or workers)
         thread_bytes = budget.THREAD_BYTES if self.job.alone else 0
 
         def plan_in(job: Job, room: int) -> Plan:
