@@ -84,6 +84,7 @@ def main():
     codecs()
     sources = "".join(path.read_text(encoding="utf-8") for path in compiler.FOLDER.glob("*/*.cu"))
     kernels = set(re.findall(r"__global__ void (?:__launch_bounds__\(.*?\) )?(\w+)\(", sources))
+    kernels.remove("probe")  # It is only ever compiled.
     launched = {re.match(r"(?:\w+::)*(\w+)", expression)[1] for _, expression, _ in compiler._functions}
     print(f"Launched {len(compiler._functions)} instances of {len(launched)} kernels.")
     return f"Not launched: {', '.join(sorted(kernels - launched))}" if kernels - launched else 0
