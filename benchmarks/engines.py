@@ -1,4 +1,4 @@
-"""Whether `--device auto` takes the faster engine, for jobs of many kinds on few cores and on all."""
+"""Whether `--device auto` takes the faster engine, for jobs of many kinds on 2 to 16 cores."""
 
 from __future__ import annotations
 
@@ -23,6 +23,9 @@ JOBS = (
     (0.25, "build --compression deflate", "a.pyramid"),
     (4, "resample --scale 0.39 --filter lanczos3", "a.tif"),
     (0.25, "resample --scale 0.39 --filter median", "a.tif"),
+    (1, "resample --rotate 30", "a.tif"),
+    (0.25, "resample --rotate 30 --filter bspline", "a.tif"),
+    (4, "build --filter gaussian --skip-base", "a.pyramid"),
     (1, "sample", "a.npy"),
     (0.25, "sample --gradient", "a.npy"),
 )
@@ -41,7 +44,7 @@ def run(report: Report) -> None:
                 flush(camera.save(source, round(gib * GIB / camera.PLANE_BYTES)))
             command: list[str | Path] = [*PYRAMID, *words.split(), source, "-o", result, "--no-sync"]
             command += ["--points", folder / "points.npy", "--coords=unit"] * words.startswith("sample")
-            for count in sorted({min(4, cores()), cores()}):
+            for count in sorted({min(count, cores()) for count in (2, 4, 8, 16)}):
                 delete(result)
                 with on_cores(count):
                     chosen, reason = _choice(command)

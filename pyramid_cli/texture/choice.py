@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from .query import Query
 
-# Seconds, as `python -m benchmarks engines` found them. They need only be right to a factor of two.
-_GPU_START = 1.2
+# Seconds, as `python -m benchmarks engines` found them. Only their ratios matter.
+_GPU_START = 0.55
 """Starting CUDA and CuPy."""
-_GRADIENT, _LEVELS, _NEAREST, _LINEAR = 1000e-9, 600e-9, 200e-9, 40e-9
+_GRADIENT, _LEVELS, _NEAREST, _LINEAR = 700e-9, 400e-9, 150e-9, 35e-9
 """For one core to answer a point in one volume."""
 
 

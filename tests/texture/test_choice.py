@@ -12,9 +12,9 @@ from pyramid_cli.texture.job import Asked, SampleJob
 @pytest.mark.parametrize(
     ("count", "gradient", "options", "device"),
     [
-        (3_000_000, True, {"threads": 1}, "auto"),
-        (3_000_000, True, {"threads": 16}, "cpu"),
-        (3_000_000, False, {"threads": 1}, "cpu"),
+        (2_000_000, True, {"threads": 1}, "auto"),
+        (2_000_000, True, {"threads": 16}, "cpu"),
+        (1_000_000, False, {"threads": 1}, "cpu"),
         (10, True, {"threads": 1}, "cpu"),
         (10, False, {"device": "gpu"}, "gpu"),
     ],

@@ -15,17 +15,21 @@ from ..job import Job
 from .base import Note
 from .frames import copies_chunks
 
-# Seconds for a GiB, as `python -m benchmarks engines` found them. They need only be right to a factor of two.
-_GPU_START = 0.4
-"""For a job: starting CUDA, pinning buffers, and giving both back."""
-_MOVING = 0.3
+# Seconds for a GiB, as `python -m benchmarks engines` found them. Only their ratios matter.
+_MOVING = 0.2
 """On one core, to read or to write."""
-_ONE_FILE = 0.3
+_ONE_FILE = 0.2
 """To write, on any number of cores."""
-_DECODING = 1.0
-_CPU_ENCODING = {"none": 0, "blosc": 1.6, "zstd": 8, "zlib": 35, "gzip": 35, "lzw": 10, "jpeg": 3}
-_GPU_ENCODING = {"blosc": 0.12, "zstd": 0.4, "zlib": 0.4, "gzip": 0.4}
+_DECODING = 0.7
+_CPU_ENCODING = {"none": 0, "blosc": 1, "zstd": 4.6, "zlib": 25, "gzip": 25, "lzw": 6, "jpeg": 2}
+_GPU_ENCODING = {"blosc": 0.09, "zstd": 0.35, "zlib": 0.35, "gzip": 0.35}
 _BUS = 0.06
+
+# Seconds for a job.
+_GPU_START = 0.2
+"""Starting CUDA, pinning buffers, and giving both back."""
+_CODEC_START = {"blosc": 0.15, "zstd": 0.35, "zlib": 0.35, "gzip": 0.35}
+"""Loading nvCOMP, and waiting for its last batch."""
 
 
 def engine_for(job: Job, threads: int) -> tuple[Engine, str]:
@@ -48,15 +52,19 @@ def _seconds(job: Job, threads: int, on_gpu: bool) -> float:
     """The time that the job takes at the most heavily used of the cores, the disk and the GPU."""
     read, work = job.source.image.nbytes / 2**30, job.work
     cores = read * (_MOVING + _DECODING * bool(job.source.chunk))
-    gpu, disk, packed = read * _BUS, 0.0, _levels_for_gpu(job) if on_gpu and find() else []
+    packed = _levels_for_gpu(job) if on_gpu and find() else []
+    bus, disk, gpu, start = read * _BUS, 0.0, 0.0, _GPU_START
     for level, image in job.layout.levels.items():
         size, packing = image.nbytes / 2**30, _to_encode(job, level)
         codec = packing.codec if packing else "none"
-        gpu += size * (_GPU_ENCODING[codec] if level in packed else _BUS)
-        cores += size * (_MOVING + _CPU_ENCODING.get(codec, 10) * (level not in packed))
-        disk += size * _ONE_FILE * (codec == "none" and not job.in_memory)
+        if level in packed:
+            gpu, start = gpu + size * _GPU_ENCODING[codec], _GPU_START + _CODEC_START[codec]
+        else:
+            bus += size * _BUS * (level > 0 or not work.base)
+            cores += size * (_MOVING + _CPU_ENCODING.get(codec, 6))
+            disk += size * _ONE_FILE * (codec == "none" and not job.in_memory)
     if on_gpu:
-        return _GPU_START + max(cores / threads, disk, gpu)
+        return start + max(cores / threads + bus, disk, gpu)
     frames = math.prod(work.frames)
     return max((cores + frames * sum(map(_filtering, work.stages))) / threads, disk)
 
@@ -65,13 +73,13 @@ def _filtering(stage: Stage) -> float:
     """The seconds that one core takes for a frame."""
     inputs, outputs = (math.prod(shape) * stage.arithmetic.lanes for shape in (stage.extent, stage.shape))
     if isinstance(stage, WarpStage):
-        return outputs * (5e-9 if stage.filter in ("nearest", "linear") else 60e-9)
+        return outputs * (3.5e-9 if stage.filter in ("nearest", "linear") else 40e-9)
     if stage.is_halving:
-        return inputs * 0.2e-9
+        return inputs * 0.12e-9
     if stage.arithmetic.family in ("median", "mode"):
-        return max(inputs, outputs) * 20e-9
+        return max(inputs, outputs) * 26e-9
     taps = sum(axis.taps * min(axis.m / axis.n, 1) for axis in stage.axes if axis)
-    return max(inputs, outputs) * taps * stage.cell.itemsize * stage.arithmetic.parts * 0.015e-9
+    return max(inputs, outputs) * taps * stage.cell.itemsize * stage.arithmetic.parts * 0.009e-9
 
 
 def device_codecs(job: Job, engine: Engine, note: Note) -> DeviceCodecs:
