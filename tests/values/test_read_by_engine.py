@@ -8,6 +8,7 @@ import tifffile
 from values.judge import TYPES, Case, assert_right, few_values, noise
 
 import pyramid_cli
+from pyramid_cli.formats.array import ArraySource
 from pyramid_cli.formats.common.sources import FlatSource
 
 
@@ -111,3 +112,9 @@ def test_a_file_that_is_shortened_meanwhile(tmp_path, reads, monkeypatch):
     monkeypatch.setattr(FlatSource, "locate", lambda *given: (os.truncate(path, 99_999), locate(*given))[1])
     with pytest.raises(pyramid_cli.PyramidError, match="changed while it was being read"):
         pyramid_cli.build(path, skip_base=True, device="cpu")
+
+
+def test_an_array_in_memory_is_not_copied(monkeypatch):
+    monkeypatch.setattr(ArraySource, "read", lambda *given: pytest.fail("it was copied"))
+    case = Case(noise((1024, 1024), "uint16"), "yx", None, {"levels": 2})
+    case.judge(case.run("cpu"))

@@ -89,7 +89,8 @@ class BlockRunner:
         is_flat = a_pass.reads is None and source is not None and not (source.chunk or work.narrowing)
         self._streams = is_flat and self._filters and bool(self._packings)
         """Whether the engine reads for itself, since no voxel of the input is needed on the host."""
-        self._locates = is_flat and self._filters and engine.reads_files_for(a_pass.stages[0])
+        is_located = bool(is_flat and source and source.locate(source.image.whole))
+        self._locates = is_located and self._filters and engine.reads_files_for(a_pass.stages[0])
         self._in_order = not (source and source.order)
         self.computes = self._filters or bool(a_pass.base and (self._packings or not a_pass.base.is_copy))
         """Whether the pass needs an engine at all."""
