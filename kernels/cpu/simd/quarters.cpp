@@ -45,7 +45,7 @@ struct ColorWeights { static constexpr int at(int i) { return i % 8 < 6 ? i / 8 
 
 template <int LANES, bool WEIGHTED> struct Quarter {
     // Half a vector holds whole groups of four pixels. RGB is read from LEAD bytes before them, so both halves do.
-    static constexpr int HALF = LANES == 3 ? 12 : 16, LEAD = 16 - HALF, STEP = HALF / 2, RUN = 1024;
+    static constexpr int HALF = LANES == 3 ? 12 : 16, LEAD = 16 - HALF, STEP = HALF / 2, RUN = 1024, AHEAD = 768;
 
     static PYR_FN __m256i voxels(const char* at) { return read<__m256i>(at - LEAD); }
     static PYR_FN Words pair_sums(__m256i v) {
@@ -74,6 +74,7 @@ template <int LANES, bool WEIGHTED> struct Quarter {
 
     // From 32 bytes of four rows: whole vectors of two rows of voxels, and each half's sums of the second level.
     static PYR_FN Sums quarter(Lines in, Lines out, Sums& weighted) {
+        PYR_UNROLL for (int row = 0; row < 4; ++row) __builtin_prefetch(in.from(row, AHEAD).at);
         Words plain{};
         const __m256i first = halve(in.at, in.at + in.line, plain, weighted);
         const __m256i second = halve(in.at + 2 * in.line, in.at + 3 * in.line, plain, weighted);
