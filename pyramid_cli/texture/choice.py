@@ -1,10 +1,10 @@
-"""Whether `pyramid sample` is faster with a GPU. Both engines read the same, so only the points count."""
+"""Whether `pyramid sample` is faster with a GPU. Loading takes both engines about as long."""
 
 from __future__ import annotations
 
 from .query import Query
 
-# Seconds, as `python -m benchmarks engines` found them. Only their ratios matter.
+# In seconds, of which only the ratios matter. `python -m benchmarks engines` checks the choice.
 _GPU_START = 0.55
 """Starting CUDA and CuPy."""
 _GRADIENT, _LEVELS, _NEAREST, _LINEAR = 700e-9, 400e-9, 150e-9, 35e-9

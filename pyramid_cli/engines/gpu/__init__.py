@@ -38,7 +38,7 @@ class GpuEngine(Engine):
             self.overhead += _CODEC_OVERHEAD
         if codecs.encodes:
             self.block_bytes *= _BATCH_BLOCKS
-            self.waiting_workers = 2
+            self.waiting_workers = 2  # One for its batch, and one for its turn.
 
     def check(self) -> None:
         if obstacle := driver.obstacle(self.index):

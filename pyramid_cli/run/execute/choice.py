@@ -28,8 +28,10 @@ _BUS = 0.06
 # Seconds for a job.
 _GPU_START = 0.2
 """Starting CUDA, pinning buffers, and giving both back."""
-_CODEC_START = {"blosc": 0.15, "zstd": 0.35, "zlib": 0.35, "gzip": 0.35}
+_CODEC_START = {"blosc": 0.15, "zstd": 0.25, "zlib": 0.25, "gzip": 0.25}
 """Loading nvCOMP, and waiting for its last batch."""
+_SCALING = 0.9
+"""Cores share memory and the GIL, so n of them do the work of n to this power."""
 
 
 def engine_for(job: Job, threads: int) -> tuple[Engine, str]:
@@ -64,22 +66,25 @@ def _seconds(job: Job, threads: int, on_gpu: bool) -> float:
             cores += size * (_MOVING + _CPU_ENCODING.get(codec, 6))
             disk += size * _ONE_FILE * (codec == "none" and not job.in_memory)
     if on_gpu:
-        return start + max(cores / threads + bus, disk, gpu)
+        return start + max(cores / threads**_SCALING + bus, disk, gpu)
     frames = math.prod(work.frames)
-    return max((cores + frames * sum(map(_filtering, work.stages))) / threads, disk)
+    return max((cores + frames * sum(map(_filtering, work.stages))) / threads**_SCALING, disk)
 
 
 def _filtering(stage: Stage) -> float:
     """The seconds that one core takes for a frame."""
     inputs, outputs = (math.prod(shape) * stage.arithmetic.lanes for shape in (stage.extent, stage.shape))
     if isinstance(stage, WarpStage):
-        return outputs * (3.5e-9 if stage.filter in ("nearest", "linear") else 40e-9)
+        return outputs * (2e-9 if stage.filter in ("nearest", "linear") else 10e-9)
+    if stage.is_copy:
+        return 0
     if stage.is_halving:
         return inputs * 0.12e-9
     if stage.arithmetic.family in ("median", "mode"):
         return max(inputs, outputs) * 26e-9
-    taps = sum(axis.taps * min(axis.m / axis.n, 1) for axis in stage.axes if axis)
-    return max(inputs, outputs) * taps * stage.cell.itemsize * stage.arithmetic.parts * 0.009e-9
+    # Loading and storing a value costs as much as 20 taps.
+    taps = 20 + sum(axis.taps * min(axis.m / axis.n, 1) for axis in stage.axes if axis)
+    return max(inputs, outputs) * taps * stage.cell.itemsize * stage.arithmetic.parts * 0.0043e-9
 
 
 def device_codecs(job: Job, engine: Engine, note: Note) -> DeviceCodecs:

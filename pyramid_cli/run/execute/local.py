@@ -69,7 +69,8 @@ class LocalExecutor(Executor):
         self._started = threading.Event()
         self._start_failure: Exception | None = None
         engine.use_codecs(device_codecs(self.job, engine, self.note))
-        workers = self.job.options.threads or self._threads + engine.waiting_workers
+        # Waiting workers may all wake at once, so there are none beyond a --threads that was given.
+        workers = self._threads + (0 if self.job.options.threads else engine.waiting_workers)
         self._workers = min(workers, engine.most_workers or workers)
         thread_bytes = budget.THREAD_BYTES if self.job.alone else 0
 

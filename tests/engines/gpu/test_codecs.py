@@ -191,3 +191,11 @@ def test_a_damaged_tile_is_an_error(cli, tmp_path, codec, wish):
     done = cli("build", "in.tif", "--device", "gpu", "--gpu-codecs", wish, status=1)
     assert "in.tif" in done.err and "damaged" in done.err
     assert not (tmp_path / "in.pyramid").exists()
+
+
+@pytest.mark.parametrize(("options", "workers"), [({}, 6), ({"threads": 4}, 4), ({"gpu_codecs": "none"}, 4)])
+def test_workers_that_wait_for_the_codec_have_stand_ins(tmp_path, monkeypatch, options, workers):
+    monkeypatch.setattr("pyramid_cli.system.machine.usable_cores", lambda: 4)
+    data = np.broadcast_to(np.uint16(1), (1024, 2048, 2048))
+    about = pyramid_cli.build(data, tmp_path / "a.zarr", device="gpu", memory="8G", dry_run=True, **options)
+    assert about["plan"]["workers"] == workers

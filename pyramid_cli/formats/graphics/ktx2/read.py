@@ -54,7 +54,7 @@ def open_ktx2(file: InputFile, options: Options) -> Source:
     picks, has_alpha = _swizzled(format, swizzle) or _swizzled(format, "rgba") or ((), False)
     fields = _color_space(file, spans[0], format, has_alpha and header.NO_ALPHA not in keys)
     source = _Ktx2Source(file, chain, picks, options, **fields)
-    source.find_data(scheme, *index[source.level][:2])
+    source.locate(scheme, *index[source.level][:2])
     if not _swizzled(format, swizzle):
         source.notes = [f"{file.name} asks for the swizzle {swizzle[:8]!r}. Its channels are read as stored."]
     orientation = keys.get(header.ORIENTATION, "")
@@ -114,7 +114,7 @@ class _Ktx2Source(TextureSource):
     format = "ktx2"
     _blocks: InputFile | None = None
 
-    def find_data(self, scheme: int, start: int, size: int) -> None:
+    def locate(self, scheme: int, start: int, size: int) -> None:
         self._scheme, self._lock = scheme, threading.Lock()
         self._stream = Part(self.file, start, size, self.file.name)
         if not scheme:
