@@ -1,5 +1,7 @@
 // Runs the jobs of a block. Halvings that feed each other go slab by slab, so that their cells stay in cache.
 // So does their input, if it comes from a file.
+#include <vector>
+
 #include "operations.h"
 #include "page_cache.h"
 

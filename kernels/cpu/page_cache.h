@@ -9,7 +9,7 @@
 
 namespace pyr {
 
-struct NotCached {};
+struct NotCached {};  // Or the file is too short, or unreadable: an ordinary read tells which.
 
 // It never waits for a disk, which is better asked for the whole block at once.
 inline void read_cached([[maybe_unused]] int descriptor, [[maybe_unused]] char* to, [[maybe_unused]] i64 size,

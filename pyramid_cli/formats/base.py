@@ -103,8 +103,11 @@ class Source(ABC):
         """The region without a copy, if the image is an array in memory."""
         return None
 
-    def locate(self, region: Region) -> Location | None:
-        """Where a region lies, if a local file holds its values as one plain array."""
+    def file_location(self, region: Region) -> Location | None:
+        """Where a region lies, if a local file holds its values as one plain array. It is not for plug-ins.
+
+        This stands in for `read`, so a subclass that changes what `read` does must change it too.
+        """
         return None
 
     def linear_textures(self, border: float | None) -> tuple[int, ...]:

@@ -26,8 +26,8 @@ def reads(monkeypatch, tmp_path):
             os.preadv(file.fileno(), [bytearray(1)], 0, os.RWF_NOWAIT)
         except (AttributeError, OSError):
             pytest.skip("this system cannot read from its cache alone")
-    monkeypatch.setattr("pyramid_cli.run.execute.blocks._LEAST_LOCATED_FRAME", 0)
-    monkeypatch.setattr("pyramid_cli.run.execute.calls._LONG_ROW", 0)
+    monkeypatch.setattr("pyramid_cli.run.execute.blocks._LARGE_FRAME", 0)
+    monkeypatch.setattr("pyramid_cli.run.execute.calls._LONG_RUN", 0)
     regions, read = [], FlatSource.read
     monkeypatch.setattr(FlatSource, "read", lambda *given: (regions.append(given[1]), read(*given)))
     return regions
@@ -108,10 +108,19 @@ def test_a_file_that_is_not_cached(tmp_path, reads):
 
 
 def test_a_file_that_is_shortened_meanwhile(tmp_path, reads, monkeypatch):
-    path, locate = saved(noise((16, 64, 64), "uint16"), tmp_path), FlatSource.locate
-    monkeypatch.setattr(FlatSource, "locate", lambda *given: (os.truncate(path, 99_999), locate(*given))[1])
+    path, locate = saved(noise((16, 64, 64), "uint16"), tmp_path), FlatSource.file_location
+    monkeypatch.setattr(
+        FlatSource, "file_location", lambda *given: (os.truncate(path, 99_999), locate(*given))[1]
+    )
     with pytest.raises(pyramid_cli.PyramidError, match="changed while it was being read"):
         pyramid_cli.build(path, skip_base=True, device="cpu")
+
+
+def test_a_last_number_that_may_have_lost_digits(tmp_path, reads):
+    header = b"NRRD0004\ntype: uint16\ndimension: 3\nsizes: 8 8 6\nencoding: text\n\n"
+    (tmp_path / "a.nrrd").write_bytes(header + (b"40000 " * (8 * 8 * 4))[:-4])
+    with pytest.raises(pyramid_cli.PyramidError, match="give --region z=0:3"):
+        pyramid_cli.build(tmp_path / "a.nrrd", region="z=0:4", skip_base=True, device="cpu")
 
 
 def test_an_array_in_memory_is_not_copied(monkeypatch):

@@ -61,7 +61,7 @@ class CpuEngine(Engine):
             )
 
     def reads_files_for(self, stage: Stage) -> bool:
-        """A halving of slabs that stay in a core's cache, with their reading, is twice as fast."""
+        """A halving is bound by memory, and gains from reading slabs that stay in a core's cache."""
         return hasattr(os, "RWF_NOWAIT") and not isinstance(stage, WarpStage) and sweeps(stage)[0].halves
 
     def describe(self) -> str:

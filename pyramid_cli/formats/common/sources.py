@@ -80,7 +80,7 @@ class FlatSource(FileSource):
     def read(self, region: Region, out: NDArray[Any]) -> None:
         read_array(self.file, self._start(region), self.strides, self.stored, out)
 
-    def locate(self, region: Region) -> Location | None:
+    def file_location(self, region: Region) -> Location | None:
         if not isinstance(self.file, LocalFile):
             return None
         strides = dict(zip(self.image.axes, self.strides, strict=True))

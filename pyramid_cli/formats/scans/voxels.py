@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ...core.errors import PyramidError
 from ...core.image import Image, Region
 from ...core.limits import check_expansion, check_image, check_metadata
+from ...core.location import Location
 from ...core.options import Options
 from ...storage.file import InputFile, Part, decoding, spool
 from ..base import Shortfall
@@ -188,6 +189,10 @@ class Voxels(FlatSource):
     def read(self, region: Region, out: NDArray[Any]) -> None:
         self._require(region)
         super().read(region, out)
+
+    def file_location(self, region: Region) -> Location | None:
+        self._require(region)
+        return super().file_location(region)
 
     def _require(self, region: Region) -> None:
         if short := self._unpacked_shortfall:

@@ -72,8 +72,8 @@ class Renamed(View):
         array = self.inner.view(self.inner_region(region, self.letters))
         return None if array is None else arrange(array, self.inner.image.axes, self.letters)
 
-    def locate(self, region: Region) -> Location | None:
-        if (found := self.inner.locate(self.inner_region(region, self.letters))) is None:
+    def file_location(self, region: Region) -> Location | None:
+        if (found := self.inner.file_location(self.inner_region(region, self.letters))) is None:
             return None
         names = zip(self.image.axes, self.letters, strict=True)
         return found._replace(strides={ours: found.strides.get(inner, 0) for ours, inner in names})

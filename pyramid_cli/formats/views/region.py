@@ -44,9 +44,9 @@ class Cropped(View):
         region = self.shifted(region)
         return self.inner.view(region) if is_inside(region, self.inner.image.shape) else None
 
-    def locate(self, region: Region) -> Location | None:
+    def file_location(self, region: Region) -> Location | None:
         region = self.shifted(region)
-        return self.inner.locate(region) if is_inside(region, self.inner.image.shape) else None
+        return self.inner.file_location(region) if is_inside(region, self.inner.image.shape) else None
 
 
 def cropped(source: Source, options: Options, name: str) -> Source:

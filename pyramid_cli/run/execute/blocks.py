@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,12 +34,10 @@ _LEAST_PACKED_BYTES = 1 << 20
 """A smaller result has too few chunks to occupy a GPU's codec."""
 _LEAST_PACKED_FRAME = 1 << 16
 """Compressed chunks are written frame by frame, which does not pay for a smaller frame."""
-_LEAST_LOCATED_FRAME = 1 << 20
-"""An engine that reads a file takes a call for each frame, which does not pay for a smaller one."""
+_LARGE_FRAME = 1 << 20
+"""The bytes that are worth an engine's reading them by itself."""
 _AT_ONCE: Turn = nullcontext()
 """A block holds its turn while it takes its places in a sink that appends."""
-_Intake = Callable[[Reader, NDArray[Any]], Sequence[Pending] | None]
-"""From a reader and the room for its block to what each call of the engine is given."""
 
 
 class BlockRunner:
@@ -89,8 +88,8 @@ class BlockRunner:
         is_flat = a_pass.reads is None and source is not None and not (source.chunk or work.narrowing)
         self._streams = is_flat and self._filters and bool(self._packings)
         """Whether the engine reads for itself, since no voxel of the input is needed on the host."""
-        is_located = bool(is_flat and source and source.locate(source.image.whole))
-        self._locates = is_located and self._filters and engine.reads_files_for(a_pass.stages[0])
+        self._locates = is_flat and self._filters and engine.reads_files_for(a_pass.stages[0])
+        """Whether it reads the file's cache for itself. One miss ends that, since more would follow."""
         self._in_order = not (source and source.order)
         self.computes = self._filters or bool(a_pass.base and (self._packings or not a_pass.base.is_copy))
         """Whether the pass needs an engine at all."""
@@ -114,8 +113,9 @@ class BlockRunner:
         block = self._pass.block(index)
         block = block if with_base else replace(block, base=None)
         try:
-            receipts = self._run(block, workspace, True)
+            receipts = self._run(block, workspace, self._decodes)
         except IntakeError:
+            self._locates = False
             receipts = self._run(block, workspace, False)
         return self._appended(receipts, turn)
 
@@ -136,8 +136,7 @@ class BlockRunner:
                     each.reserve()
         return [each.write() if isinstance(each, Append) else each for each in receipts]
 
-    def _run(self, block: Block, workspace: Workspace, direct: bool) -> list[Receipt]:
-        """Only if `direct` may the engine take in its input by a way that can fail."""
+    def _run(self, block: Block, workspace: Workspace, decodes: bool) -> list[Receipt]:
         block, slabs = self._split_warp(block, self._pass.room) if self._pass.room else (block, [])
         workspace.clear()
         calls = Calls(
@@ -145,10 +144,8 @@ class BlockRunner:
         )
         pending: Sequence[Pending] | None = None
         data = self._warped(block, slabs, calls, workspace) if slabs else None
-        if data is None and (intake := self._intake(block, calls, direct)):
-            data = calls.take(1, block.source, self._lanes, self._dtype)
-            if (pending := intake(self._reader, data)) is None:
-                self._reader.read(block.frames, block.source, data)
+        if data is None and self._is_inside(block.source):
+            data, pending = self._leave_to_engine(block, calls, decodes)
         if data is None:
             data = self._textures or self._read(block, calls, workspace)
         computed: list[Output] = []
@@ -218,18 +215,25 @@ class BlockRunner:
                 self._fields.by_points(slab, voxels, compute)
         return data
 
-    def _intake(self, block: Block, calls: Calls, direct: bool) -> _Intake | None:
-        """How the engine takes in this block by itself. It reads frame by frame, so small ones do not pay."""
-        if not self._is_inside(block.source):
-            return None
-        if direct and self._decodes:
-            return calls.read_packed
-        nbytes = math.prod(box_shape(block.source)) * self._lanes * self._dtype.itemsize
-        if direct and self._locates and block.base is None and nbytes >= _LEAST_LOCATED_FRAME:
-            return calls.locations
-        if self._streams and (block.frame_count == 1 or (self._in_order and nbytes >= _LEAST_PACKED_BYTES)):
-            return lambda reader, _: calls.readers(reader)
-        return None
+    def _leave_to_engine(
+        self, block: Block, calls: Calls, decodes: bool
+    ) -> tuple[Any | None, Sequence[Pending] | None]:
+        """Room for a block's input, and what the engine fills that from. No room if it does not.
+
+        It reads frame by frame, so small frames do not pay.
+        """
+        room = partial(calls.take, 1, block.source, self._lanes, self._dtype)
+        if decodes:
+            if (packed := calls.read_packed(self._reader, data := room())) is None:
+                self._reader.read(block.frames, block.source, data)
+            return data, packed
+        is_large = math.prod(box_shape(block.source)) * self._lanes * self._dtype.itemsize >= _LARGE_FRAME
+        if self._streams and (block.frame_count == 1 or (self._in_order and is_large)):
+            return room(), calls.readers(self._reader)
+        may_locate = self._locates and block.base is None and is_large
+        if may_locate and (places := calls.locations(self._reader, self._lanes, self._dtype)):
+            return room(), places
+        return None, None
 
     def _is_copy(self, step: Step, block: Block) -> bool:
         """Whether a step gives a part of the block's input as it is."""

@@ -25,7 +25,7 @@ from .workspace import Workspace
 Apart = tuple[int, ...]
 """The frame axes along which each index has a call of its own."""
 _BOTH: Apart = (0, 1)
-_LONG_ROW = 1 << 14
+_LONG_RUN = 1 << 14
 """The bytes that are worth a read of their own."""
 
 
@@ -88,17 +88,18 @@ class Calls:
 
         return [partial(read, [*_split(frames, _BOTH)]) for frames in _split(self._block.frames, self._apart)]
 
-    def locations(self, reader: Reader, data: NDArray[Any]) -> list[Location] | None:
-        """Where each frame lies. None unless its rows are as in `data`, and neighbours or long."""
-        width, lanes = data.shape[-2:]
-        pixel, found = lanes * data.itemsize, []
+    def locations(self, reader: Reader, lanes: int, dtype: np.dtype[Any]) -> list[Location] | None:
+        """Where each frame lies. None unless it has rows of these values, and in long runs."""
+        _, height, width = box_shape(self._block.source)
+        pixel, found = lanes * dtype.itemsize, []
         for frame in _split(self._block.frames, _BOTH):
-            place = reader.locate(frame, self._block.source)
-            if place is None or place.dtype != data.dtype or place.strides.get("x") != pixel:
+            place = reader.file_location(frame, self._block.source)
+            if place is None or place.dtype != dtype or place.strides.get("x") != pixel:
                 return None
-            if lanes > 1 and place.strides[self._work.source.lane_axis] != data.itemsize:
+            if lanes > 1 and place.strides[self._work.source.lane_axis] != dtype.itemsize:
                 return None
-            if place.strides.get("y") != width * pixel and width * pixel < _LONG_ROW:
+            rows = height if place.strides.get("y") == width * pixel else 1
+            if rows * width * pixel < _LONG_RUN:
                 return None
             found.append(place)
         return found

@@ -59,8 +59,8 @@ class Reader(ABC):
         """As `Source.read_packed`, for one frame."""
         return None
 
-    def locate(self, frames: Frames, box: Box) -> Location | None:
-        """As `Source.locate`, for one frame."""
+    def file_location(self, frames: Frames, box: Box) -> Location | None:
+        """As `Source.file_location`, for one frame."""
         return None
 
 
@@ -79,8 +79,8 @@ class SourceReader(Reader):
     def read_packed(self, frames: Frames, box: Box, room: NDArray[Any]) -> Packed | None:
         return self._source.read_packed(self._placement.region(frames, box), room)
 
-    def locate(self, frames: Frames, box: Box) -> Location | None:
-        return self._source.locate(self._placement.region(frames, box))
+    def file_location(self, frames: Frames, box: Box) -> Location | None:
+        return self._source.file_location(self._placement.region(frames, box))
 
 
 class NormalsReader(Reader):
