@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "prefetch.h"
+
 namespace pyr {
 
 using i64 = std::int64_t;
@@ -12,12 +14,6 @@ using u8 = std::uint8_t;
 
 constexpr int MOST_AXES = 16;
 constexpr i64 CACHE_LINE = 64, SHORT_RUN = 512;
-
-inline void prefetch([[maybe_unused]] const u8* at) {
-#ifndef _MSC_VER
-    __builtin_prefetch(at);
-#endif
-}
 
 // Fills `size` bytes with copies of one value.
 inline void repeat(const u8* value, i64 item, u8* to, i64 size) {
@@ -116,7 +112,6 @@ private:
             return;
         }
         const Axis axis = k < 0 ? Axis{1, 0, 0} : axes_[0];
-        if (rank_ > 1 && CACHE_LINE <= run_ && run_ <= SHORT_RUN) return short_rows<CUT>(block, chunk);
         switch (run_) {
             case 1: return runs<CUT, 1>(axis, block, chunk);
             case 2: return runs<CUT, 2>(axis, block, chunk);
@@ -126,20 +121,13 @@ private:
         }
     }
 
+    // The processor does not foresee short rows, so those of the next plane are asked for meanwhile.
     template <bool CUT, int FIXED>
     void runs(const Axis axis, u8* block, u8* chunk) const {
         const i64 size = FIXED ? FIXED : run_;
-        for (i64 i = 0; i < axis.length; ++i, block += axis.in_block, chunk += axis.in_chunk)
-            CUT ? std::memcpy(chunk, block, size) : std::memcpy(block, chunk, size);
-    }
-
-    // The processor does not foresee such short rows, so those of the next plane are asked for meanwhile.
-    template <bool CUT>
-    void short_rows(u8* block, u8* chunk) const {
-        const Axis axis = axes_[0];
-        const i64 size = run_, plane = axes_[1].in_block;
+        const bool is_short = rank_ > 1 && CACHE_LINE <= size && size <= SHORT_RUN;
         for (i64 i = 0; i < axis.length; ++i, block += axis.in_block, chunk += axis.in_chunk) {
-            for (i64 at = 0; at < size; at += CACHE_LINE) prefetch(block + plane + at);
+            for (i64 at = 0; is_short && at < size; at += CACHE_LINE) prefetch(block + axes_[1].in_block + at);
             CUT ? std::memcpy(chunk, block, size) : std::memcpy(block, chunk, size);
         }
     }

@@ -7,16 +7,11 @@
 #include <type_traits>
 
 #include "point.h"
+#include "prefetch.h"
 
 namespace {
 
 using namespace sampling;
-
-PYR_FN void prefetch([[maybe_unused]] const char* at) {
-#ifndef _MSC_VER
-    __builtin_prefetch(at);
-#endif
-}
 
 template <int D, class Real, class Reader>
 void sample_plain(const Request& request, Index begin, Index end, void (*carefully)(const Request&, Index)) {
@@ -53,7 +48,7 @@ void sample_plain(const Request& request, Index begin, Index end, void (*careful
                 at += (i - level.start[a]) * level.stride[a];
             }
             SAMPLING_UNROLL
-            for (int k = 0; k < 1 << D; k += 2) prefetch(at + offset[k]);
+            for (int k = 0; k < 1 << D; k += 2) pyr::prefetch(at + offset[k]);
             cell[j] = at;
         }
         for (int j = 0; j < count; ++j) {
