@@ -26,6 +26,11 @@ def plane(z: int) -> NDArray[np.uint16]:
     return (_OFFSET + photons + noise * np.sqrt(photons + _READ_VARIANCE)).astype("uint16")
 
 
+def depth_of(gib: float) -> int:
+    """The planes in about so many GiB: an even number, as `check_zarr` needs."""
+    return 2 * round(gib * 2**30 / PLANE_BYTES / 2)
+
+
 def save(path: Path, depth: int) -> Path:
     def planes() -> Iterator[NDArray[np.uint16]]:
         with ThreadPoolExecutor(cores()) as pool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from . import camera
 from .files_zarr import FEW_CORES
 from .harness import Report, on_cores
-from .volumes import GIB, engines, flush, peak_mib, time_job
+from .volumes import engines, flush, peak_mib, time_job
 
 SUITES = ("gpu",)
 _FEW_PLANES = 2
@@ -17,7 +17,7 @@ def run(report: Report) -> None:
         return
     gib, times = report.gib or (1 if report.quick else 32), []
     with report.folder() as folder:
-        for depth in (_FEW_PLANES, 2 * round(gib * GIB / camera.PLANE_BYTES / 2)):
+        for depth in (_FEW_PLANES, camera.depth_of(gib)):
             source, result = camera.save(folder / "camera.tif", depth), folder.resolve() / "result.ome.zarr"
             flush(source)
             with on_cores(FEW_CORES):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import camera
 from .harness import PYRAMID, Report, Timing, cores, on_cores
-from .volumes import GIB, delete, engines, flush, peak_mib, time_making
+from .volumes import delete, engines, flush, peak_mib, time_making
 
 SUITES = ("cpu", "gpu")
 
@@ -28,7 +28,7 @@ def run(report: Report) -> None:
     # acquire-zarr halves z only where that is longer than a chunk, which takes over half a GiB.
     gib = report.gib or (1 if report.quick else min(max(cores() / 2, 1), 8))
     with report.folder() as folder:
-        source = camera.save(folder / "camera.tif", 2 * round(gib * GIB / camera.PLANE_BYTES / 2))
+        source = camera.save(folder / "camera.tif", camera.depth_of(gib))
         flush(source)
         contest = _Contest(report, folder.resolve() / "result.ome.zarr")
         contest.from_tiff(f"{gib:g} GiB TIFF to OME-Zarr", source)
